@@ -188,6 +188,7 @@ class TrialResult(Struct, kw_only=True, omit_defaults=True):
     usage: Usage = field(default_factory=Usage)
     cost_usd: float | None = None
     rules: list[RuleResult] = []
+    agent_timed_out: bool = False
 
     unmasked_fields: ClassVar = ("outcome", "dir")
 
@@ -234,6 +235,7 @@ class JobResult(Struct, kw_only=True):
     cost_usd: float | None = None  # The same sum in US dollars, or None if no vendor has reported a cost.
     vendor: str = ""  # The `agent.vendor` of a job that runs an agent.
     confinement: Confinement = ""
+    agent_timed_out: bool = False  # The last attempt's agent ran into the time limit, and no outage explains that.
     rules: list[RuleResult] = []  # Those of the last attempt. A repeated job has them in `trial_results`.
     trials: Trials | None = None  # This and the next three fields are set only for a repeated job.
     pass_rate: float | None = None  # The share of the completed trials that had to pass.

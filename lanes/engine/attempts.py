@@ -105,7 +105,7 @@ class Attempts:
         seconds = seconds or self._job.timeout
         tearing_down = key == "teardown"
         supervisor.set_time_limit(seconds, tearing_down)
-        env = {}
+        env = dict(supervisor.workspace.check_env) if key == "check" else {}
         if supervisor.executor.sees_host_files and not tearing_down:
             env["LANES_ROOT"] = str(self._paths.project)
         failure = None

@@ -72,6 +72,7 @@ def trial_entries(trials: Mapping[int, JobResult]) -> list[TrialResult]:
                 usage=trial.usage,
                 cost_usd=trial.cost_usd,
                 rules=trial.rules,
+                agent_timed_out=trial.agent_timed_out,
             )
         )
     return entries

@@ -76,6 +76,9 @@ def decide_trials(trials: Sequence[TrialResult], policy: TrialPolicy, over_budge
         undecided = next(trial for trial in trials if not is_completed(trial))
         demand = f"a verdict needs {count(policy.required_completions, 'completed trial')}"
         return Verdict(outcome="inconclusive", reason=f"{tally}; {demand}\n{_describe_trial(undecided)}")
+    if policy.pass_rate == 1 and (hung := [trial for trial in trials if trial.agent_timed_out]):
+        demand = "all must pass, and only an outage or a 'pass_rate' excuses an agent that does not finish"
+        return Verdict(outcome="inconclusive", reason=f"{tally}; {demand}\n{_describe_trial(hung[0])}")
     if flaky := [trial for trial in trials if trial.outcome == "flaky"]:
         return Verdict(outcome="flaky", reason=f"{tally}\n{_describe_trial(flaky[0])}")
     return Verdict(outcome="passed", reason=tally)

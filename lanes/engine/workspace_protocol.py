@@ -10,6 +10,7 @@ class Workspace(Protocol):
     root: Path  # The workspace's equivalent of the folder of lanes.yaml.
     top: Path  # The same as `root`, or the top of the repository if the workspace is a copy of more than `root`.
     env: dict[str, str]  # Variables for the job. They are complete once `open` has returned.
+    check_env: dict[str, str]  # Further variables for the commands of the job's `check`.
 
     def open(self) -> None:
         """Create the workspace and fill it."""

@@ -26,7 +26,7 @@ from lanes.trajectory.agents.transcript_files import (
 )
 from lanes.trajectory.agents.usage import add_usage
 from lanes.trajectory.assertion_files import Assertion, live_assertions
-from lanes.trajectory.display_text import mask_shortened
+from lanes.trajectory.display_text import mask_shortened, shorten
 from lanes.trajectory.grade import Grade, GradedFile, Grader, combine_outcomes, format_case
 from lanes.trajectory.job_assertions import JobAssertions
 from lanes.trajectory.live_options import LiveCheckBatch, LiveOptions
@@ -209,6 +209,8 @@ def _report(
         findings.append(tests_failed(failed_command_tests))
     outcome, reason = combine_outcomes(outcomes)
     if outcome != "passed":
+        if graded[-1].outcome == outcome and supervisor.job.definition.judge:
+            reason += f". The judge: {shorten(graded[-1].case.message, 200)}"
         findings.append(Finding(_FINDING_KINDS[outcome], reason, retry=True, shown_by_tests=outcome in outcomes))
     return AttemptReport(
         findings=findings, tests=summary.counts, failures=summary.failures, flaky_tests=summary.flaky_tests

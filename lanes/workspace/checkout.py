@@ -38,6 +38,7 @@ class Checkout:
         self.root = paths.project
         self.top = paths.project
         self.env: dict[str, str] = {}
+        self.check_env: dict[str, str] = {}
         self._job = job
         self._definition = job.definition
         self._paths = paths

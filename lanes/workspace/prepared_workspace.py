@@ -16,12 +16,14 @@ from lanes.errors import JobError
 from lanes.plan.request import PlannedJob
 from lanes.secrets.diffs import mask_diff
 from lanes.system.filesystem import remove_tree
-from lanes.text import checksum
+from lanes.text import checksum, list_briefly
 from lanes.workspace.cache_dirs import JobCaches, home_variables, mirror_home
 from lanes.workspace.import_check import check_imports, install_guard
 from lanes.workspace.patches import Patcher
 from lanes.workspace.project_copy import ProjectCopier
-from lanes.workspace.sandbox import fill_sandbox, temp_folder_outside_project
+from lanes.workspace.sandbox import fill_sandbox, remove_rules, temp_folder_outside_project
+
+_CHECK_GUARD = "check-guard"  # The folder of an import guard that only the job's `check` gets.
 
 
 class PreparedWorkspace:
@@ -70,9 +72,10 @@ class PreparedWorkspace:
         # Virtual environments and compiler caches hold absolute paths, so a job with caches works at the same path in
         # every run. Its lock on the caches keeps other runs out of that folder.
         name = checksum(f"{self._project}\0{job.id}") if cache_paths else os.urandom(5).hex()
-        self._folder = temp_folder_outside_project(self._project) / f"tmp{name}"
+        self._folder = temp_folder_outside_project(self._project, avoid_home=job.definition.is_graded) / f"tmp{name}"
 
         self.env: dict[str, str] = {}
+        self.check_env: dict[str, str] = {}
         self._copier: ProjectCopier | None = None
         if self._kind == "copy":
             self._copier = ProjectCopier(self._project)
@@ -104,6 +107,7 @@ class PreparedWorkspace:
     def verify(self) -> None:
         """Raise `JobError` if the job imported the project from the checkout instead of from this workspace."""
         check_imports(self._folder / "guard")
+        check_imports(self._folder / _CHECK_GUARD)
 
     def close(self) -> None:
         """Save the caches, remove the temporary folder unless it is to be kept, and release the locks."""
@@ -134,6 +138,16 @@ class PreparedWorkspace:
             # The guard's files would reveal the checkout's path to the job, so only a patched sandbox gets them.
             if self._definition.patches:
                 self._guard_imports(self._project.resolve(), copied)
+            if self._definition.is_graded and (self._definition.agent or self._definition.run):
+                self._prepare_for_agent(copied)
+
+    def _prepare_for_agent(self, copied: list[str]) -> None:
+        """Take the rules out of the sandbox, and make sure that `check` tests the agent's files, not the checkout's."""
+        if removed := remove_rules(self._project, copied, self._definition.assertion_paths, self.top):
+            self._output.note(f"left out of its sandbox, because they grade it: {list_briefly(removed)}")
+        if self._definition.check and self._guards_imports and not self._definition.patches:
+            env = self._base_env | self._checkout.env
+            self.check_env = install_guard(self._folder / _CHECK_GUARD, self._project.resolve(), copied, env)
 
     def _guard_imports(self, checkout: Path, copied: list[str]) -> None:
         if self._guards_imports:

@@ -57,6 +57,10 @@ class McpServer(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either 'command' or 'url'.")
+        if len(self.command) == 1 and " " in self.command[0].partition("/")[0]:
+            raise ValueError(f"'command' runs without a shell. Write a list: [{', '.join(self.command[0].split())}].")
+        if any("${" in value for value in (self.url or "", *self.env.values())):
+            raise ValueError("only some vendors would expand ${...}. Servers inherit the job's 'env' and 'secrets'.")
         if self.url and (self.args or self.env):
             raise ValueError("'args' and 'env' are for a 'command'. Lanes does not start a server that has a 'url'.")
 
@@ -110,6 +114,8 @@ class Judge(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.rubric.strip():
             raise ValueError("its 'rubric' is empty.")
+        if re.fullmatch(r"\S+\.(md|txt|ya?ml)", self.rubric.strip()):
+            raise ValueError("'rubric' is the text itself, and not the name of a file. Paste the text.")
         _require_acp_program(self.vendor, self.bin)
         for argument in self.args:
             if re.search(_SKIPS_PROMPTS, argument):

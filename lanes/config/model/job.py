@@ -205,18 +205,20 @@ class Job(Section, frozen=True, kw_only=True):
         """Where the job works. Without a `workspace` key, it gets a copy only if another key needs one."""
         if self.workspace:
             return self.workspace
-        if self.patches or self.container or any(map(in_project, self.caches)) or (self.agent and self.repeat > 1):
+        if self.patches or self.container or any(map(in_project, self.caches)) or self._isolates_agent:
             return "copy"
         return "checkout"
 
     @property
     def has_empty_home(self) -> bool:
         """Whether the job gets a new, empty home folder on the host, so that the user's settings stay out."""
-        if self.container:
-            return False
+        return not self.container and (self.workspace == "sandbox" or self._isolates_agent)
+
+    @property
+    def _isolates_agent(self) -> bool:
+        """Whether the job repeats an agent or says what the agent gets, so that nothing else may reach it."""
         agent = self.agent
-        is_staged = bool(agent and (agent.skills or agent.mcp or agent.deny or self.repeat > 1))
-        return is_staged or self.workspace == "sandbox"
+        return bool(agent and (agent.skills or agent.mcp or agent.deny or self.repeat > 1))
 
     @property
     def uses_only_listed_files(self) -> bool:

@@ -12,10 +12,6 @@ from lanes.engine.supervisor import Supervisor
 from lanes.injected.coverage_hook import HOOK_FOLDER
 from lanes.plan.sharing.coverage_files import DEFAULT_DATA_FILE, CoverageUse, configured_data_file
 
-# All workers need one hash seed. Under different seeds, a test that is parametrized over a set has the same ids for
-# different values, so some values would run twice and others never.
-_DEFAULT_HASH_SEED = "1"
-
 
 class WorkerEnvironment(Struct, frozen=True, kw_only=True):
     """Sets the environment variables of a job's workers, and removes the coverage data of their earlier runs."""
@@ -62,7 +58,12 @@ class WorkerEnvironment(Struct, frozen=True, kw_only=True):
 
     def _variables(self, supervisor: Supervisor, worker: int) -> dict[str, str]:
         seed = supervisor.env.get("PYTHONHASHSEED", "")
-        env = {"LANES_WORKER": str(worker), "PYTHONHASHSEED": seed if seed.isdecimal() else _DEFAULT_HASH_SEED}
+        if not seed.isdecimal():
+            # All workers need one hash seed. Under different seeds, a test that is parametrized over a set has the same
+            # ids for different values, so some would run twice and others never. Trials differ, to be independent, but
+            # not on a shard: a merge audits one trial of each shard, which need not have the same number.
+            seed = "1" if self.shard else str(supervisor.job.trial or 1)
+        env = {"LANES_WORKER": str(worker), "PYTHONHASHSEED": seed}
         if suffix := self._coverage_suffix(supervisor, worker):
             env["COVERAGE_FILE"] = _coverage_file(supervisor) + suffix
             env["LANES_COVERAGE_SUFFIX"] = suffix  # The Nox hook adds it to a file that the session names itself.

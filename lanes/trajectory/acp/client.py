@@ -154,7 +154,10 @@ async def main(argv: list[str], settings: ClientSettings) -> int:
         transport = await RecordedTransport.start(argv)
     except OSError as error:
         return _fail(f"{argv[0]} could not start: {error.strerror}")
-    return await Client(settings, transport).run(stop_signal)
+    exit_code = await Client(settings, transport).run(stop_signal)
+    # If a child of the agent still holds its pipes, a normal exit prints "Event loop is closed" with a traceback.
+    sys.stdout.flush()
+    os._exit(exit_code)
 
 
 if __name__ == "__main__":

@@ -51,6 +51,8 @@ def judge_agent_run(
         reason = without_full_stop(transcript) + exit_note
         if killed or (exit_finding and exit_finding.kind == FindingKind.CUT_SHORT):
             return Finding(FindingKind.CUT_SHORT, reason, retry=True)
+        if exit_finding and (last_line := stderr.strip().rpartition("\n")[2]) and not last_line.startswith("lanes: "):
+            reason += f". Its log ends with: {without_full_stop(shorten(last_line, 200))}"
         return Finding(FindingKind.UNTRUSTWORTHY, reason, retry=True)
     if transcript.outcome == "incomplete":
         return Finding(FindingKind.CUT_SHORT, f"its transcript is unfinished{exit_note}", retry=True)

@@ -150,6 +150,8 @@ class Recorder:
         self, transcript: Transcript | str, exit_status: ExitStatus, exit_finding: Finding | None, remedy: str = ""
     ) -> Finding | None:
         """Return what went wrong with the process that has just ended. `remedy` tells how to log the agent in."""
+        had_outage = isinstance(transcript, Transcript) and bool(transcript.outage)
+        self._supervisor.output.result.agent_timed_out = exit_status.timed_out and not had_outage
         server_failure = self._log.find_server_failure()
         if isinstance(transcript, Transcript):
             server_failure = transcript.server_failure or server_failure

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from lanes.errors import JobError
 from lanes.globs import require
-from lanes.trajectory.assertion_files import find_files
+from lanes.trajectory.assertion_files import SUFFIXES, find_files
 
 SKILL_FILE = "SKILL.md"
 
 _PRIVATE_NAME = re.compile(r"\.git|\.env(\.(?!(example|sample|template)$).+)?")  # These often hold secrets.
+_RULES_KEY = re.compile(rb"""\btrajectory["']?\s*:""")
 
 
 def find_skills(entries: Sequence[str], base: Path) -> dict[str, Path]:
@@ -49,7 +50,12 @@ def skill_files(folder: Path, withheld: Iterable[Path]) -> dict[str, Path]:
     files = {}
     for name in require(folder, ["**"], "'skills'"):
         real = (folder / name).resolve()
-        is_withheld = any(real.is_relative_to(path) for path in real_withheld)
+        is_withheld = any(real.is_relative_to(path) for path in real_withheld) or _has_rules(real)
         if real.is_file() and not is_withheld and not any(map(_PRIVATE_NAME.fullmatch, Path(name).parts)):
             files[name] = real
     return files
+
+
+def _has_rules(file: Path) -> bool:
+    """Return whether a file holds trajectory rules, such as those of another job."""
+    return file.suffix.lower() in SUFFIXES and file.is_file() and bool(_RULES_KEY.search(file.read_bytes()))

@@ -58,6 +58,9 @@ def _check_absence(rule: Rule, observed: ObservedCalls) -> Findings:
             violated = True
             yield RuleFinding("failed", f"{tool} is forbidden, but it is {observed.label(call)}", call)
     if not violated:
+        if observed.transcript.format != "trace":  # The rule's own author has written those calls.
+            for tool in rule.tools:
+                observed.doubt_spelling(tool)
         yield observed.why_unproven(f"{list_briefly(rule.tools)} stayed unused")
 
 

@@ -79,6 +79,13 @@ class ObservedCalls:
                 return True
         return False
 
+    def doubt_spelling(self, tool: str) -> None:
+        """Note a doubt if a name that matched no call looks like a misspelling of one that would."""
+        from lanes.trajectory.rules.likely_typos import find_intended_name
+
+        if intended := find_intended_name(tool, self.transcript, self._servers):
+            self.note_doubt(f"{tool} looks like a misspelling of {intended}, which was called. Correct or remove it")
+
     def most_similar_call(self, tool: str) -> int | None:
         """Return the index of a call whose name resembles `tool`, to point out a likely typo."""
         from difflib import get_close_matches

@@ -221,3 +221,46 @@ def test_no_call_escapes_the_rules_of_its_turn(project):
         marker_in_earlier_turn=conversation(f"do {marker}", fetch),
     )
     assert list(project.run(expect=1).outcomes.values()) == ["failed", "failed", "error"]
+
+
+def test_broad_files_and_a_skill_leave_out_the_rules(project):
+    project.write("skills/rename/other-scenario.yml", "trajectory: [{type: absence, tools: [web]}]")
+    project.write("skills/rename/settings.yaml", "colour: red")
+    prompt = "do ls -R . ~/.claude/skills/rename/"
+    define(project, broad=job({"prompt": prompt, "skills": ["skills"]}, files=["*.yaml", "bin"]))
+    run = project.run(expect=0)
+    listed = [name for name in run.log("main/broad").splitlines() if name.endswith((".yaml", ".yml"))]
+    assert "settings.yaml" in listed
+    assert not {"done.yaml", "lanes.yaml", "other-scenario.yml"}.intersection(listed)
+    assert "left out of its sandbox, because they grade it: done.yaml, lanes.yaml" in run.job("main/broad")["notes"]
+
+
+def test_a_check_cannot_pass_on_the_checkouts_code(project):
+    project.write("src/app.py", "")
+    import_as_editable = f"import sys; sys.path.append({str(project / 'src')!r}); import app"
+    keys = {"files": ["src"], "check": [sys.executable, "-c", import_as_editable]}
+    agent = {"prompt": "do echo 'raise SystemError' > src/app.py"}
+    define(project, editable=job(agent, **keys), own_files=job(agent, env={"PYTHONPATH": "src"}, **keys))
+    run = project.run(expect=1)
+    assert run.outcomes == {"main/editable": "error", "main/own_files": "failed"}
+    assert "from the checkout instead" in run.job("main/editable")["reason"]
+
+
+def test_an_agent_that_hangs_is_not_excused_where_all_trials_must_pass(project):
+    keys = {"repeat": 3, "timeout": "4s", "setup": '[ "$LANES_TRIAL" != 1 ] || touch hang'}
+    agent = {"prompt": "do [ ! -e hang ] || sleep 600"}
+    define(project, strict=job(agent, **keys), lenient=job(agent, pass_rate=0.6, **keys))
+    assert project.run("-j", "4", expect=3).outcomes == {"main/strict": "inconclusive", "main/lenient": "passed"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"agent": {"mcp": {"time": {"command": "python -m clock"}}}}, "Write a list: [python, -m, clock]"),
+        ({"agent": {"mcp": {"time": {"command": ["clock"], "env": {"A": "${B}"}}}}}, "only some vendors would expand"),
+        ({"judge": {"vendor": "claude", "rubric": "evals/rubric.md"}}, "not the name of a file"),
+    ],
+)
+def test_a_value_that_would_be_misread_is_refused(project, keys, words):
+    define(project, a=keys | job({"prompt": "Go."} | keys.get("agent", {})))
+    assert words in project.lanes("plan", expect=2).stderr

@@ -99,11 +99,26 @@ def test_the_jobs_skill_is_staged_and_the_users_own_stay_out(project, real_agent
     real_agents.scripts = {"Rename foo": [load, say("Done.")]}
     agent = {"prompt": "Rename foo.", "skills": ["skills/rename"], "args": []}
     keys = {"assertions": "skills/rename/evals", "check": '! find "$HOME" -name rules.yaml | grep .'}
-    real_agents.jobs(sandbox=job(vendor, agent, **keys), copy=job(vendor, agent, **keys, workspace="copy"))
+    real_agents.jobs(sandbox=job(vendor, agent, **keys), copy=job(vendor, agent, **keys, workspace=None))
+    (real_agents.home / "tmp").mkdir()
+    (real_agents.home / ".claude/CLAUDE.md").write_text("USERS-SKILL")
     settings_folders = {"CLAUDE_CONFIG_DIR": real_agents.home / ".claude", "CODEX_HOME": real_agents.home / ".codex"}
-    real_agents.run(expect=0, env=settings_folders)
+    real_agents.run(expect=0, env=settings_folders | {"TMPDIR": real_agents.home / "tmp"})
     assert all("OUR-SKILL" in request and "USERS-SKILL" not in request for request in real_agents.requests)
     assert sum("USE-SED" in request for request in real_agents.requests) == 2
+
+
+def test_the_agent_gets_a_skills_other_files_and_the_jobs_path(project, real_agents, vendor):
+    project.write("skills/pdf/SKILL.md", "---\nname: pdf\ndescription: Fills forms.\n---\nSee forms.md.\n")
+    project.write("skills/pdf/forms.md", "FORM-ADVICE")
+    steps = [
+        shell(vendor, "cat ~/.claude/skills/pdf/forms.md" if vendor == "claude" else "cat ~/.agents/*/pdf/forms.md")
+    ]
+    real_agents.scripts = {"Fill": [*steps, shell(vendor, "which lanes"), say("Done.")]}
+    real_agents.jobs(forms=job(vendor, {"prompt": "Fill.", "skills": ["skills"], "args": []}, assertions="done.yaml"))
+    real_agents.run(expect=0)
+    assert "FORM-ADVICE" in real_agents.requests[-1]
+    assert "/bin/lanes" in real_agents.requests[-1]
 
 
 def test_a_denied_tool_does_not_run(project, real_agents, vendor):

@@ -66,6 +66,8 @@ def _tool_options(request: AgentRequest) -> list[str]:
     if request.mcp:
         servers = {name: _server_settings(server) for name, server in request.mcp.items()}
         options += [f"--mcp-config={json.dumps({'mcpServers': servers})}", "--strict-mcp-config"]
+    if request.skills:  # Claude Code would ask before it reads a skill's other files.
+        options.append(f"--add-dir={request.env['HOME']}/{ClaudeCode.skills_folder}")
     allowed = [f"mcp__{name}" for name in request.mcp] + [f"Skill({name})" for name in request.skills]
     if allowed:
         options.append(f"--allowedTools={','.join(allowed)}")

@@ -70,6 +70,9 @@ def _sandbox_options(request: AgentRequest) -> list[str]:
 
 def _settings(request: AgentRequest) -> Iterator[str]:
     """Yield each KEY=VALUE that Lanes passes with `-c`."""
+    if request.in_sandbox or request.in_container or request.skills or request.mcp:
+        # A login shell would replace the job's PATH, and the job's home has no profile that restores it.
+        yield "allow_login_shell=false"
     for kind in request.deny:
         yield from _DENIAL_SETTINGS[kind]
     configured = _servers_in_config_file(request)
