@@ -54,4 +54,5 @@ class LeakedContainers:
     def _is_only_running_job(self) -> bool:
         """Return whether the journal shows that no other job of the run is in progress."""
         journal = read_journal(self._paths.run_folder)
-        return journal is not None and journal.began.keys() - journal.finished.keys() <= {self._records.owner}
+        own_ids = {self._records.owner, self._job_id}  # A cached job has begun too, while one of its trials runs.
+        return journal is not None and journal.began.keys() - journal.finished.keys() <= own_ids

@@ -37,3 +37,10 @@ def test_no_trial_leaves_a_container_when_lanes_is_killed(project, api, busybox)
     run.wait_for_guardian()
     assert run.job("main/box")["trials"] == {"total": 2, "passed": 0, "inconclusive": 2}
     assert left_by(api, run.result["id"]) == []
+
+
+def test_a_trial_of_a_cached_job_does_not_find_the_container_that_the_one_before_has_leaked(project, api, busybox):
+    label = "lanes.run=$LANES_RUN_ID"
+    leak = f'test -z "$(docker ps -q -f label={label})"; docker run -d --label {label} {busybox} sleep 600'
+    project.jobs(f"leaky: {{repeat: 2, cache: true, run: '{leak}'}}")
+    assert left_by(api, project.run(expect=0).result["id"]) == []
