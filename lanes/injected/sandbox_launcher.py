@@ -29,7 +29,7 @@ INIT_NAME = "workspace-init"
 COVER = "cover"  # Replace a file or folder with an empty one.
 READ = "read"  # Show the source at the target, read-only.
 WRITE = "write"  # Show the source at the target.
-KEEP = "keep"  # Like WRITE, but leave out a source that has vanished or is out of reach.
+KEEP = "keep"  # Like WRITE, for a target that exists. Leave out a source that has vanished or is out of reach.
 LINK = "link"  # Make the target a symbolic link whose text is the source.
 
 _NEW_MOUNTS, _NEW_USERS, _NEW_PIDS = 0x20000, 0x10000000, 0x20000000
@@ -195,16 +195,15 @@ def _mount_all(steps: list[tuple[str, str, str]]) -> dict[str, tuple[int, int] |
 
 
 def _bind(kind: str, source: str, target: str) -> None:
-    try:
-        if os.path.isdir(source):
-            os.makedirs(target, exist_ok=True)
-        elif not os.path.lexists(target):
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            os.close(os.open(target, os.O_CREAT, 0o600))
-        _mount(source, target, "", _BIND | _RECURSIVE)
-    except OSError:
-        if kind != KEEP:
-            raise
+    if kind == KEEP:
+        _libc.mount(os.fsencode(source), os.fsencode(target), b"", ctypes.c_ulong(_BIND | _RECURSIVE), b"")
+        return
+    if os.path.isdir(source):
+        os.makedirs(target, exist_ok=True)
+    elif not os.path.lexists(target):
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        os.close(os.open(target, os.O_CREAT, 0o600))
+    _mount(source, target, "", _BIND | _RECURSIVE)
     if kind == READ:
         _make_read_only(target)
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from lanes.injected.sandbox_launcher import COVER, KEEP, LINK, READ, WRITE
@@ -84,24 +85,34 @@ class FileView:
             replacement.mkdir(parents=True, exist_ok=True)
             replacement.chmod(0o1777)
             steps.append((WRITE, str(folder), str(replacement)))
-            steps += self._steps_for_entries(folder, with_other_entries)
+            steps += self._steps_for_entries(folder, replacement, with_other_entries)
         for path, kind in self._rules.items():
             if kind != COVER or not self.is_hidden(path.parent):
                 steps.append((kind, str(path), str(path)))
         steps += [(LINK, str(path), text) for path, text in self._links.items()]
         return sorted(steps, key=lambda step: (step[1].count("/"), step[0] != KEEP))
 
-    def _steps_for_entries(self, folder: Path, with_other_entries: bool) -> Iterator[MountStep]:
+    def _steps_for_entries(self, folder: Path, replacement: Path, with_other_entries: bool) -> Iterator[MountStep]:
+        """Make a mount point in `replacement` for each entry of `folder` that stays visible, and yield its step.
+
+        The launcher must not make them. The result cache observes it, and would take each entry for a file of the job.
+        """
         if self.is_hidden(folder):  # TMPDIR is in the checkout.
             return
         around_project = set(map(str, self._around_project))
         for entry in os.scandir(folder):
             if entry.path not in around_project and (_LANES_ENTRY.fullmatch(entry.name) or not with_other_entries):
                 continue
-            try:
-                yield (LINK, entry.path, os.readlink(entry)) if entry.is_symlink() else (KEEP, entry.path, entry.path)
-            except FileNotFoundError:
-                continue
+            mount_point = replacement / entry.name
+            with suppress(FileNotFoundError, FileExistsError):  # The entry has vanished, or an earlier turn has it.
+                if entry.is_symlink():
+                    mount_point.symlink_to(os.readlink(entry))
+                elif entry.is_dir():
+                    mount_point.mkdir()
+                else:
+                    mount_point.touch(exist_ok=False)
+            if not entry.is_symlink() and not mount_point.is_symlink():
+                yield KEEP, entry.path, entry.path
 
     def _is_lanes_entry(self, path: Path) -> bool:
         is_named_so = path.parent in self._temp_folders and bool(_LANES_ENTRY.fullmatch(path.name))

@@ -256,6 +256,17 @@ def test_caches_patches_and_the_result_cache(project):
     assert outputs(project.run(expect=0, env=env), "a")[0] == "bar = 1\nx\nx\n"
 
 
+def test_a_file_of_the_temporary_folder_counts_in_the_cache_key_only_if_the_agent_reads_it(project, tmp_path):
+    (tmp_path / "temp").mkdir()
+    define(project, a=job(f"cat {tmp_path}/te*/used", cache=True))
+    outcomes = []
+    for number, name in enumerate(["used", "unused", "unused", "used"]):
+        (tmp_path / "temp/unused").touch()
+        (tmp_path / "temp" / name).write_text(str(number))
+        outcomes.append(project.run(expect=0, env={"TMPDIR": tmp_path / "temp"}).outcomes["main/a"])
+    assert outcomes == ["passed", "cached", "cached", "passed"]
+
+
 def test_a_link_cannot_make_the_check_read_the_answer(project):
     define(project, a=job(f"ln -s {project.root}/answers.txt result", check="grep 42 result"))
     assert "it made result a link to" in project.run(expect=1).job("main/a")["reason"]
