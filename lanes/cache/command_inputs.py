@@ -72,6 +72,8 @@ class CommandInputs:
             if word not in self.words and "\0" not in word:
                 self.words.add(word)
                 self._classify(word)
+        if self._is_sandbox and job.is_graded and not job.container:
+            self._add_tools_of_sandbox(job)
 
     def has_any(self, *programs: str) -> bool:
         """Return whether a word is one of these names, or a path that ends in one."""
@@ -115,6 +117,18 @@ class CommandInputs:
 
             yield find_tox(self._cwd, self._env) or "tox"
             yield from self._words_in(commands_in_environment(self._cwd, job.tox, job.args))
+
+    def _add_tools_of_sandbox(self, job: Job) -> None:
+        """Record the repository's programs that an agent in a sandbox can run, although no command may name them."""
+        if job.agent and job.agent.bin and "/" in job.agent.bin:
+            self._classify(os.path.join(os.path.relpath(".", job.cwd), job.agent.bin))  # It starts at the project.
+        for folder in self._env.get("PATH", "").split(os.pathsep):
+            real = Path(os.path.realpath(folder))
+            # The key covers a virtual environment by its packages. Its scripts differ in every clone.
+            if os.path.isabs(folder) and real.is_relative_to(self._top) and not (real.parent / "pyvenv.cfg").exists():
+                for file in real.glob("*"):
+                    if file.is_file() and os.access(file, os.X_OK):
+                        self.programs[str(file.relative_to(self._top))] = str(file)
 
     def _words_in(self, script: str) -> list[str]:
         """Return the words of a shell script, except targets such as the file after `>`, `tee`, `touch` or `rm`.

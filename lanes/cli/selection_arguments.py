@@ -131,6 +131,7 @@ def request_from(args: argparse.Namespace) -> Request:
         repeat=args.repeat,
         out=args.out,
         baseline=read_baseline(args),
+        baseline_folder=_baseline_folder(args),
         ci=args.ci,
         github_check=args.github_check,
         github_comment=args.github_comment,
@@ -156,13 +157,18 @@ def requested_reporters(args: argparse.Namespace) -> tuple[str, ...]:
 
 def read_baseline(args: argparse.Namespace) -> RunResult | None:
     """Return the result of the run that `--baseline` names. It is read now, because the new run may replace it."""
+    folder = _baseline_folder(args)
+    return read_result(folder) if folder else None
+
+
+def _baseline_folder(args: argparse.Namespace) -> Path | None:
     if args.baseline is None:
         return None
     from lanes.cli.run_dir_argument import find_run_folder
 
     if not args.baseline or (folder := find_run_folder(args.baseline)) is None:
         raise UsageError(f"--baseline: there is no run {args.baseline!r}. Give a run folder, a run id or `latest`.")
-    return read_result(folder)
+    return folder.resolve()
 
 
 def _given_or_from_variable(given: list[str], variable: str) -> tuple[str, ...]:

@@ -71,6 +71,7 @@ class JobContext:
             run_folder=run.folder,
             folder=run.folder / result.dir,
             scratch=run.temp / f"ln-{os.urandom(6).hex()}",
+            baseline=run.plan.request.baseline_folder,
         )
         self.paths.folder.mkdir(parents=True)
         self.output = JobOutput(result, self.paths.folder / LOG, run.masker, events, job.excusable_outcomes)

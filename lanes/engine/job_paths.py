@@ -13,6 +13,7 @@ class JobPaths(Struct, kw_only=True):
     run_folder: Path  # The folder of the whole run.
     folder: Path  # The job's own folder in the run folder. What is written here is kept.
     scratch: Path  # The job's private temporary folder, which teardown removes.
+    baseline: Path | None = None  # The folder of the run that --baseline names.
     keep_tmpdir: bool = False  # A process in `keep_processes` outlives the job, and still uses the job's TMPDIR.
 
     @property

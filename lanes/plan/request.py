@@ -34,6 +34,7 @@ class Request(Struct, frozen=True, kw_only=True):
     repeat: int | None = None  # The N of --repeat N.
     out: Path | None = None
     baseline: RunResult | None = None  # The result of the run that --baseline names.
+    baseline_folder: Path | None = None
     ci: str = "auto"
     github_check: bool = False
     github_comment: bool = False

@@ -8,6 +8,7 @@ from lanes.config.placeholders import matrix_variable
 from lanes.plan.request import PlannedJob
 from lanes.trajectory.confinement.file_view import FileView
 from lanes.trajectory.confinement.hidden_paths import real_path
+from lanes.trajectory.confinement.sandbox_escape import names_checkout
 from lanes.trajectory.confinement.tools import Tools
 
 _ENVIRONMENT_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PYTHON", "SHELL", "SSL_CERT_FILE", "SSL_CERT_DIR")
@@ -43,7 +44,8 @@ def add_tools_in(env: Mapping[str, str], tools: Tools) -> None:
 def without_checkout(name: str, value: str, view: FileView, tools: Tools) -> str | None:
     """Return a variable's value without any path of the checkout, or None if nothing is left of it.
 
-    The value may be a list, like PATH. A tool's path is replaced by a neutral one, and a hidden path is left out.
+    The value may be a list, like PATH. A tool's path is replaced by a neutral one, and a hidden path is left out. A
+    value that has such a path inside other text, such as an option or a URL, is dropped as a whole.
     """
     entries = []
     for entry in value.split(os.pathsep):
@@ -52,7 +54,8 @@ def without_checkout(name: str, value: str, view: FileView, tools: Tools) -> str
         elif _is_usable(name, real_path(entry), view):
             neutral = tools.neutral_path(Path(entry))
             entries.append(entry if neutral == Path(entry) else str(neutral))
-    return os.pathsep.join(entries) if entries else None
+    rest = os.pathsep.join(entries)
+    return rest if entries and (name == "PATH" or not names_checkout(rest, view)) else None
 
 
 def _is_usable(name: str, path: Path, view: FileView) -> bool:

@@ -53,9 +53,14 @@ def find_rule_files(project: Path, assertion_paths: Iterable[str]) -> list[Path]
     return list(map(real_path, files))
 
 
+def stored_folders(paths: JobPaths) -> list[Path]:
+    """Return the folders in which Lanes keeps results, which quote the rules and hold the work of other trials."""
+    return [folder for folder in (paths.state, paths.run_folder, paths.baseline) if folder]
+
+
 def find_hidden_paths(paths: JobPaths, rule_files: Iterable[Path]) -> set[Path]:
     """Return the real paths of the repository in all its places, of the rules, and of what Lanes has stored."""
-    hidden = {*_repository_paths(real_path(find_checkout(paths.project))), paths.state, paths.run_folder}
+    hidden = {*_repository_paths(real_path(find_checkout(paths.project))), *stored_folders(paths)}
     for file in rule_files:
         if not any(map(file.is_relative_to, hidden)):
             hidden.add(file)

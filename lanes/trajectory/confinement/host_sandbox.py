@@ -2,16 +2,19 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import dropwhile
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from lanes.config.model.job import Job
 from lanes.engine.executor_protocol import ProcessSpec
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
 from lanes.executors.host.programs import find_program
 from lanes.system.inherited_variables import NO_HIDING, is_on
+from lanes.system.shell_scanner import simple_commands
 from lanes.system.subprocesses import which
 from lanes.trajectory.confinement import agent_variables, hidden_paths
 from lanes.trajectory.confinement.file_view import FileView, MountStep
@@ -44,7 +47,7 @@ class HostSandbox:
         self._links = paths.scratch / "opt" / os.urandom(3).hex()
         self._show_own_folders(shared_folder)
         history = hidden_paths.find_checkout(paths.project) / ".git"
-        stores = [real_path(path) for path in (history, paths.state, paths.run_folder) if path.exists()]
+        stores = [real_path(path) for path in (history, *hidden_paths.stored_folders(paths)) if path.exists()]
         self._tools = Tools(self.view, [*rule_files, *stores], self._links)
         for entry in self._job.tools:
             self._add_listed_tool(entry, stores)
@@ -139,12 +142,8 @@ class HostSandbox:
             self.view.show(folder, writable=True)
 
     def _add_programs_of_agent(self, env: Mapping[str, str]) -> None:
-        """Show the packages that the agent's `bin` and its MCP servers start, if an editable install has them."""
-        agent = self._job.agent
-        if not agent:
-            return
-        commands = [(*server.command, *server.args) for server in agent.mcp.values()]
-        for name, *arguments in filter(None, [*commands, (agent.bin or agent.vendor, *agent.args)]):
+        """Show the packages that the agent, its MCP servers or the job's `run` start, if they are editable installs."""
+        for name, *arguments in filter(None, _commands_of(self._job)):
             program = which(name, env, self._supervisor.workspace.root / self._job.cwd)
             if program is None and "/" in name:
                 program = which(name, env, self._supervisor.paths.project)
@@ -174,3 +173,19 @@ class HostSandbox:
         if not link.is_symlink():
             link.symlink_to(folder)
         return str(link)
+
+
+def _commands_of(job: Job) -> list[Sequence[str]]:
+    """Return the words of the commands that make up the job's agent.
+
+    A script with several commands gives none: the later ones may grade the agent, with code that it must not read.
+    """
+    if agent := job.agent:
+        servers = [(*server.command, *server.args) for server in agent.mcp.values()]
+        return [*servers, (agent.bin or agent.vendor, *agent.args)]
+    if not isinstance(job.run, str):
+        return [job.run or ()]
+    commands = simple_commands(job.run)
+    if len(commands) != 1:
+        return []
+    return [list(dropwhile(lambda word: "=" in word, (word.text for word in commands[0].words)))]

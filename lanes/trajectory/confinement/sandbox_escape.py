@@ -18,7 +18,8 @@ CHUNK = 4 * 1024 * 1024
 OVERLAP = 32 * 1024  # This is longer than any path, so no path is lost at the border of two chunks.
 
 _NAME_CONTINUES = re.compile(rb"[\w\x80-\xff-]|\.\w")
-_ENDS_INSIDE_PATH = re.compile(rb"(?:(?<!\\)\w|[\x80-\xff-]|(?<!\.)\.)\Z")  # JSON's \n is a line break, not a letter.
+# JSON's \n is a line break, not a letter. After `:/` comes the host or the user of a URL.
+_ENDS_INSIDE_PATH = re.compile(rb"(?:(?<!\\)\w|[\x80-\xff-]|(?<!\.)\.|:/)\Z")
 _REST_OF_PATH = re.compile(rb"""(?:[^\s"'\\`]|\\/){,200}""")
 
 
@@ -41,6 +42,12 @@ def find_checkout_path(transcript: Path, view: FileView) -> str | None:
             if path := search.first_path(file.read(CHUNK + OVERLAP), margin, margin + CHUNK):
                 return path
     return None
+
+
+def names_checkout(text: str, view: FileView) -> bool:
+    """Return whether a hidden path of the checkout appears anywhere in the text."""
+    data = os.fsencode(text)
+    return _PathSearch(view).first_path(data, 0, len(data)) is not None
 
 
 def find_read_from_outside(transcript: Transcript, view: FileView) -> str | None:

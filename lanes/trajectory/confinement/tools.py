@@ -19,6 +19,9 @@ _NODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts")
 # pip and uv use the second form, under sh, if the interpreter's path is too long for `#!`.
 _INTERPRETER = re.compile(r"\A#! *(/\S+)|^'''exec' [\"']?(/[^\"'\n]+?)[\"']? \"\$0\"", re.MULTILINE)
 _ENTRY_POINT = re.compile(r"^from (\w+)[\w.]* import \w+\n(?=.*sys\.exit\()", re.MULTILINE | re.DOTALL)
+_MODULE_OPTION = re.compile(
+    r"(?:-[WX] ?\S+ |-[A-Za-z]+ )*?-[bBdEIOPqsSuv]*m ?(\w+)"
+)  # As in `python -u -m app.server`.
 
 
 class Tools:
@@ -54,13 +57,9 @@ class Tools:
         self._show(path)
         real = real_path(path)
         environment = _environment_around(path) or _environment_around(real)
-        package = ""
-        if len(arguments) > 1 and arguments[0] == "-m":
-            package = arguments[1].partition(".")[0]
-        elif entry_point := _ENTRY_POINT.search(_start_of(real)):
-            package = entry_point[1]
-        if environment and package.isidentifier():
-            for source in _editable_sources(environment, package):
+        package = _ENTRY_POINT.search(_start_of(real)) or _MODULE_OPTION.match(" ".join(arguments))
+        if environment and package:
+            for source in _editable_sources(environment, package[1]):
                 self._show(source)
 
     def add_lanes(self) -> None:

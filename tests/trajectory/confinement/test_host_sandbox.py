@@ -107,6 +107,13 @@ def test_a_superproject_and_a_second_mount_are_hidden(project, tmp_path, new_pro
     assert ANSWER not in outputs(run, "a")[0]
 
 
+def test_the_baseline_is_hidden(project, tmp_path):
+    define(project, a=job(f"cat {tmp_path}/baseline/result.json"))
+    project.run("--out", tmp_path / "baseline", expect=0)
+    run = project.run("--baseline", "../baseline", expect=0)
+    assert "No such file" in outputs(run, "a")[0]
+
+
 def test_a_job_that_starts_later_is_hidden(project, tmp_path):
     """The reader looks while the other job is alive, and only after its own namespace was made."""
     wait = f"until [ -e {tmp_path}/{{}} ]; do sleep 0.05; done".format
@@ -151,10 +158,11 @@ def test_a_retry_finds_nothing_of_the_attempt_before(project):
 @BOTH_WAYS
 def test_no_variable_names_the_checkout_or_the_eval(project, env):
     make_venv(project / ".venv")
-    keys = {"matrix": {"case": ["tricky"]}, "env": {"LANES_OWN": "kept"}, "pass_env": ["VIRTUAL_ENV", "PYTHONPATH"]}
+    keys = {"matrix": {"case": ["tricky"]}, "env": {"LANES_OWN": "kept"}, "pass_env": ["*"]}
     define(project, scenario=job("env", "python3 -m no_such_module", repeat=1, **keys))
     venv = {"PATH": f"{project.root}/.venv/bin:{project.root}:{os.defpath}", "VIRTUAL_ENV": project / ".venv"}
-    run = project.run(expect=0, env=env | venv | {"PYTHONPATH": project / "bin"})
+    others = {"PYTHONPATH": project / "bin", "DIRENV_DIR": f"={project.root}", "LINKS": f"file://{project.root}/dist"}
+    run = project.run(expect=0, env=env | venv | others)
     variables, error = outputs(run, "scenario[case=tricky]")
     assert [word for word in (str(project.root), "scenario", "tricky") if word in variables] == []
     assert [line for line in variables.split() if line.startswith("LANES_")] == ["LANES_OWN=kept"]
@@ -233,6 +241,23 @@ def test_an_editable_install_opens_only_the_packages_that_the_job_starts(project
     assert outputs(run, "a")[0].split() == ["own_agent", "server.py", "start"]
 
 
+def test_a_command_can_start_a_package_of_an_editable_install(project):
+    make_venv(project / ".venv")
+    [site] = (project / ".venv").glob("lib/*/site-packages")
+    (site / "editable.pth").write_text(f"{project.root}\n")
+    project.write("harness.py", (project / "bin/agent").read_bytes())
+    runs = {
+        "list": ["python", "-m", "harness", "-p", "true"],
+        "string": "A=1 python -u -m harness -p true",
+        "script": "true; python -m harness -p true",
+    }
+    keys = {"workspace": "sandbox", "files": ["a.py"], "assertions": "rules.yaml"}
+    define(project, **{name: {"run": command} | keys for name, command in runs.items()})
+    run = project.run(expect=1, env={"PATH": f"{project.root}/.venv/bin:{os.defpath}"})
+    assert (run.outcomes["main/list"], run.outcomes["main/string"]) == ("passed", "passed")
+    assert "No module named harness" in run.log("main/script")
+
+
 @pytest.mark.parametrize(
     ("entry", "words"),
     [(".", "would reveal"), ("rules.yaml", "would reveal"), (".lanes/runs", "copies of the rules"), ("x", "not exist")],
@@ -265,6 +290,18 @@ def test_a_file_of_the_temporary_folder_counts_in_the_cache_key_only_if_the_agen
         (tmp_path / "temp" / name).write_text(str(number))
         outcomes.append(project.run(expect=0, env={"TMPDIR": tmp_path / "temp"}).outcomes["main/a"])
     assert outcomes == ["passed", "cached", "cached", "passed"]
+
+
+def test_a_changed_program_is_a_cache_miss_even_without_the_observer(project):
+    env = {"PATH": f"{project.root}/scripts:{os.defpath}", "LANES_NO_OBSERVER": "1"}
+    project.write("scripts/greet", "#!/bin/sh\necho one", executable=True)
+    project.write("app/main.py", "")
+    define(project, a=job("greet", files=["app"], cwd="app", cache=True))
+    project.run(expect=0, env=env)
+    assert project.run(expect=0, env=env).outcomes == {"main/a": "cached"}
+    for name in ("scripts/greet", "bin/agent"):
+        project.write(name, (project / name).read_bytes() + b"\n# changed", executable=True)
+        assert project.run(expect=0, env=env).outcomes == {"main/a": "passed"}, name
 
 
 def test_a_link_cannot_make_the_check_read_the_answer(project):

@@ -22,6 +22,7 @@ def view_of(checkout):
         ("It is in /app.", "/app."),
         ("file:///app/a", "/app/a"),
         ("../../app/a", "/app/a"),
+        ("postgres://app:secret@db http://app/a", None),
         ("/app/.venv/bin/python: no module, in /app/.venv.", None),
         ("/app/.venv/../key", "/app/.venv/../key"),
         ("/tmp/x/app/a ./app/a /apple /app-2 /app.txt", None),
