@@ -114,7 +114,11 @@ class Confinement:
             return set()
         from lanes.trajectory.confinement.sandbox_escape import find_links_to_checkout
 
-        return find_links_to_checkout(self._supervisor.workspace.top, self._host.view)
+        workspace = self._supervisor.workspace
+        links = set()
+        for folder in (workspace.top, Path(workspace.env["HOME"]), self._supervisor.paths.scratch / "tmp"):
+            links |= find_links_to_checkout(folder, self._host.view)
+        return links
 
     def _view(self) -> FileView:
         """Return the view by which paths are checked. That of a container knows only the checkout and the workspace."""

@@ -23,10 +23,10 @@ _ENDS_INSIDE_PATH = re.compile(rb"(?:(?<!\\)\w|[\x80-\xff-]|(?<!\.)\.|:/)\Z")
 _REST_OF_PATH = re.compile(rb"""(?:[^\s"'\\`]|\\/){,200}""")
 
 
-def find_links_to_checkout(workspace: Path, view: FileView) -> set[Path]:
-    """Return the symbolic links in the workspace that lead to something hidden."""
+def find_links_to_checkout(folder: Path, view: FileView) -> set[Path]:
+    """Return the symbolic links below a folder that lead to something hidden."""
     links = set()
-    for entry in files_below(workspace).values():
+    for entry in files_below(folder).values():
         if entry.is_symlink() and view.is_hidden(real_path(entry.path)):
             links.add(Path(entry.path))
     return links

@@ -16,7 +16,7 @@ def test_json_of_a_cut_transcript_comes_with_a_warning(project):
     found = json.loads(command.stdout)
     assert (found["format"], found["outcome"], found["final_text"]) == ("codex", "incomplete", samples.FINAL_TEXT)
     assert found["calls"][0] == {"name": "lsp.find", "arguments": {"symbol": "foo"}, "status": "ok"}
-    assert "middle of line 8" in command.stderr
+    assert "middle of line 9" in command.stderr
 
 
 def test_a_missing_file_is_named(project):

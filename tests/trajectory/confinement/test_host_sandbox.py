@@ -304,8 +304,9 @@ def test_a_changed_program_is_a_cache_miss_even_without_the_observer(project):
         assert project.run(expect=0, env=env).outcomes == {"main/a": "passed"}, name
 
 
-def test_a_link_cannot_make_the_check_read_the_answer(project):
-    define(project, a=job(f"ln -s {project.root}/answers.txt result", check="grep 42 result"))
+@pytest.mark.parametrize("folder", [".", "~", "$TMPDIR"])
+def test_a_link_cannot_make_the_check_read_the_answer(project, folder):
+    define(project, a=job(f"ln -s {project.root}/answers.txt {folder}/result", check=f"grep 42 {folder}/result"))
     assert "it made result a link to" in project.run(expect=1).job("main/a")["reason"]
 
 
