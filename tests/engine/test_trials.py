@@ -182,7 +182,8 @@ def test_a_trial_passes_a_merge_only_if_it_passed_on_every_shard(project):
 def test_the_trials_of_a_suite_differ_in_their_hash_seed(project):
     project.write("test_it.py", "import os\ndef test_seed(): assert os.environ['PYTHONHASHSEED'] != '2'")
     project.jobs("tests: {run: pytest -q, suite: pytest, repeat: 2}")
-    assert outcomes_of(project.run(expect=1).job("main/tests")) == ["passed", "failed"]
+    run = project.run(expect=1, env={"PYTHONHASHSEED": None})
+    assert outcomes_of(run.job("main/tests")) == ["passed", "failed"]
 
 
 def test_the_flag_repeats_only_the_selected_jobs_and_bypasses_the_cache(project):
