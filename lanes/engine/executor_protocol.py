@@ -22,9 +22,8 @@ class ProcessSpec(Struct, frozen=True, kw_only=True):
     stderr: Path | None = None  # The same for standard error.
     unmasked_stdout: Path | None = None  # A file in the scratch folder that receives an unmasked copy of `stdout`.
     may_use_terminal: bool = True  # If the job has the terminal, and no output is redirected, the process gets it.
-    ends_first: bool = (
-        False  # Before the job's other processes get SIGTERM, this one gets it, and a moment to end them.
-    )
+    # This process gets SIGTERM a moment before the job's other processes, so that it can end them itself.
+    ends_first: bool = False
 
 
 class CommandWatch(Protocol):

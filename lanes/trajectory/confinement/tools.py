@@ -19,9 +19,8 @@ _NODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts")
 # pip and uv use the second form, under sh, if the interpreter's path is too long for `#!`.
 _INTERPRETER = re.compile(r"\A#! *(/\S+)|^'''exec' [\"']?(/[^\"'\n]+?)[\"']? \"\$0\"", re.MULTILINE)
 _ENTRY_POINT = re.compile(r"^from (\w+)[\w.]* import \w+\n(?=.*sys\.exit\()", re.MULTILINE | re.DOTALL)
-_MODULE_OPTION = re.compile(
-    r"(?:-[WX] ?\S+ |-[A-Za-z]+ )*?-[bBdEIOPqsSuv]*m ?(\w+)"
-)  # As in `python -u -m app.server`.
+# This finds the package in arguments such as those of `python -u -m app.server`.
+_MODULE_OPTION = re.compile(r"(?:-[WX] ?\S+ |-[A-Za-z]+ )*?-[bBdEIOPqsSuv]*m ?(\w+)")
 
 
 class Tools:

@@ -155,7 +155,10 @@ class ModelJudge:
         return [stamp.digest or stamp.content for stamp in stamps.values()]
 
     def _find_program(self) -> str | None:
-        """Return the judge's `bin`, as a path that holds in any folder. The default is that of a like agent."""
+        """Return the judge's `bin`, in a form that works from any folder.
+
+        A judge without a `bin` uses that of the job's agent, if both have the same vendor.
+        """
         program = self._settings.bin
         if program is None and self._job.agent and self._job.agent.vendor == self._settings.vendor:
             program = self._job.agent.bin
