@@ -176,6 +176,11 @@ class Trials(Struct, kw_only=True):
     passed: int
     inconclusive: int
 
+    @property
+    def completed(self) -> int:
+        """The number of trials that passed or failed."""
+        return self.total - self.inconclusive
+
 
 class TrialResult(Struct, kw_only=True, omit_defaults=True):
     """The result of one trial of a repeated job."""

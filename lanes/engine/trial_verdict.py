@@ -57,7 +57,7 @@ def decide_trials(trials: Sequence[TrialResult], policy: TrialPolicy, over_budge
     if all(trial.outcome == "skipped" for trial in trials) and len(trials) == policy.planned:
         return Verdict(outcome="skipped", reason=trials[0].reason)
     counts = count_trials(trials)
-    completed = counts.total - counts.inconclusive
+    completed = counts.completed
     tally = _describe_tally(counts, policy)
     failed = [trial for trial in trials if trial.outcome == "failed"]
     is_stopped = len(trials) < policy.planned or any(trial.outcome == "cancelled" for trial in trials)
@@ -86,7 +86,7 @@ def decide_trials(trials: Sequence[TrialResult], policy: TrialPolicy, over_budge
 
 def _describe_tally(counts: Trials, policy: TrialPolicy) -> str:
     """Return a text such as "trials passed: 4/5 (80%, 95% CI 38-96%), 1 inconclusive"."""
-    completed = counts.total - counts.inconclusive
+    completed = counts.completed
     parts = [f"trials passed: {describe_rate(counts.passed, completed)}" if completed else "no trial completed"]
     if counts.inconclusive:
         parts.append(f"{counts.inconclusive:,} inconclusive")

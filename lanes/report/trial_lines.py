@@ -45,7 +45,7 @@ def pass_rate_lines(result: RunResult) -> Iterator[Line]:
     rows = []
     for job in result.jobs:
         if job.trials and job.outcome != "skipped":
-            rate = describe_rate(job.trials.passed, job.trials.total - job.trials.inconclusive)
+            rate = describe_rate(job.trials.passed, job.trials.completed)
             rows.append((job, f"{rate}, {job.trials.inconclusive} inconclusive" if job.trials.inconclusive else rate))
     if len(rows) > 1:  # The rate of a single job is in the lines above.
         yield BLANK_LINE

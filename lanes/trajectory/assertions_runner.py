@@ -55,9 +55,10 @@ class AssertionsRunner:
         # The assertion files stay outside a sandbox, so that the agent cannot read the rules that grade it.
         base = supervisor.paths.project if job.workspace == "sandbox" else supervisor.workspace.root
         try:
-            options = LiveOptions.parse(base, None, None, None)
             if settings:
                 options = LiveOptions.parse(base, settings.server, settings.fixture, settings.timeout)
+            else:
+                options = LiveOptions.parse(base, None, None, None)
             # The files are loaded once, before the first attempt, because the agent could change them.
             self._assertions = self._assertions or JobAssertions(job, base)
             live = live_assertions(self._assertions.whole, supervisor.env)

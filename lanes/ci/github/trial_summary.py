@@ -29,7 +29,7 @@ def trial_blocks(result: RunResult) -> Iterator[str]:
 def _job_row(job: JobResult) -> list[str]:
     trial_cells = ["", "", ""]
     if trials := job.trials:
-        rate = describe_rate(trials.passed, trials.total - trials.inconclusive)
+        rate = describe_rate(trials.passed, trials.completed)
         trial_cells = [rate, f"{(job.pass_rate or 1) * 100:g}%", f"{trials.inconclusive:,}"]
     # GitHub would take the text between two dollar signs for a formula.
     spending = code_span(trial_text.describe_spending(job))

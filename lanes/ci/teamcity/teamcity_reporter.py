@@ -116,7 +116,7 @@ class TeamCityReporter:
     def _report_trial_statistics(self, job: JobResult) -> None:
         """Report the job's pass rate, tokens and cost where it has them, so that TeamCity can chart them."""
         statistics: dict[str, object] = {}
-        if job.trials and (completed := job.trials.total - job.trials.inconclusive):
+        if job.trials and (completed := job.trials.completed):
             statistics["passRate"] = f"{job.trials.passed / completed:.6f}"
         if tokens := total_tokens(job.usage):
             statistics["tokens"] = tokens

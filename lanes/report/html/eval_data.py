@@ -33,7 +33,7 @@ def eval_elements(result: RunResult, jobs: Sequence[JobResult], folder: Path, ma
     yield json_element(b"evals", build_eval_grid(result.jobs))
     for job in jobs:
         if job.trials:
-            yield json_element(b"rates", _job_rates(job, job.trials.passed, job.trials.total - job.trials.inconclusive))
+            yield json_element(b"rates", _job_rates(job, job.trials.passed, job.trials.completed))
     yield from trial_elements(
         [job for job in jobs if job.started is not None or job.trial_results], folder, max_seconds
     )

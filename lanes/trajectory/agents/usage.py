@@ -10,6 +10,7 @@ from lanes.engine.budget import exceeded_so_far
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import LanesError
 from lanes.results import JobResult, Usage
+from lanes.spending import Spending, total_spending
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.transcripts.read_transcript import read_transcript
 
@@ -19,12 +20,9 @@ _MIN_SECONDS_BETWEEN_CHECKS = 0.5
 def add_usage(result: JobResult, transcript: Transcript) -> None:
     """Add a transcript's tokens and cost to the job's totals."""
     used = transcript.usage
-    result.usage = Usage(
-        input_tokens=result.usage.input_tokens + used.input_tokens,
-        output_tokens=result.usage.output_tokens + used.output_tokens,
-    )
-    if used.cost_usd is not None:
-        result.cost_usd = round((result.cost_usd or 0) + used.cost_usd, 9)
+    tokens = Usage(input_tokens=used.input_tokens, output_tokens=used.output_tokens)
+    total = total_spending([result, Spending(tokens, used.cost_usd)])
+    result.usage, result.cost_usd = total.usage, total.cost_usd
 
 
 class BudgetWatch:
